@@ -24,7 +24,7 @@ from vmmkit.plugin.registry import registry
 from vmmkit.settings import Box
 from vmmkit.tuning import tune
 from vmmkit.vibration.tracker import Tracker
-from vmmkit.weights import Card, Checkpoint
+from vmmkit.weights import Checkpoint
 from vmmkit.weights.resolve import UntrainedError, trained_model
 
 CPU = torch.device("cpu")
@@ -89,7 +89,7 @@ def _sizes(model: Model) -> str | None:
         reference, frame, alpha = _inputs(*size)
         if (shape := model(reference, frame, alpha).shape) != frame.shape:
             return f"frames of {list(frame.shape)} come back as {list(shape)}"
-    magnifier = _magnifier(model)
+    magnifier = Magnifier(model, Checkpoint.of(model, "checked", "a check"), CPU, "plain")
     for size in ((1, 1), (37, 51)):
         magnify(np.full((2, *size, 3), 0.5), magnifier)
     return None
@@ -154,7 +154,7 @@ def _precision(model: Model) -> str | None:
 def _saving(model: Model) -> str | None:
     inputs = _inputs(_side(model), _side(model))
     with TemporaryDirectory() as folder:
-        _checkpoint(model).write(path := Path(folder, "weights"))
+        Checkpoint.of(model, "checked", "a check").write(path := Path(folder, "weights"))
         gap = _gap(model(*inputs), Checkpoint.read(path).build()(*inputs))
     return "it differs after saving and loading; keep every tensor in a parameter or buffer" if gap > SAME else None
 
@@ -186,11 +186,3 @@ def _inputs(height: int, width: int, motion: float = 0.2, alpha: float = 10) -> 
 
 def _gap(a: Tensor, b: Tensor) -> float:
     return (a - b).square().mean().sqrt().item()
-
-
-def _checkpoint(model: Model) -> Checkpoint:
-    return Checkpoint(Card(architecture="checked", layout=model.layout, origin="a check"), model.state_dict())
-
-
-def _magnifier(model: Model) -> Magnifier:
-    return Magnifier(model, _checkpoint(model), CPU, "plain")

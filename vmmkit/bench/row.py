@@ -25,7 +25,7 @@ from vmmkit.video import open_clip
 from vmmkit.video.colour import as_bytes, to_rgb
 from vmmkit.video.footage import Footage
 from vmmkit.video.hdr import as_displayed
-from vmmkit.weights import Card, Checkpoint
+from vmmkit.weights import Checkpoint
 from vmmkit.weights.resolve import UntrainedError
 
 SCENES = "built-in scenes"
@@ -77,8 +77,7 @@ def load_or_build(name: str, device: torch.device, backend: Backend, **mix: str)
     except UntrainedError:
         architecture, layout = compose(arch or None, **slots)
     model = Model(layout)
-    card = Card(architecture=architecture.name, layout=model.layout, origin="random weights, so timed only")
-    checkpoint = Checkpoint(card, {key: tensor.clone() for key, tensor in model.state_dict().items()})
+    checkpoint = Checkpoint.of(model, architecture.name, "random weights, so timed only")
     return Magnifier(model, checkpoint, device, backend), False
 
 

@@ -21,7 +21,7 @@ from vmmkit.training.monitor import Entry, evaluate, write_log
 from vmmkit.training.settings import TrainSettings
 from vmmkit.tuning.memory import reuse_freed_memory
 from vmmkit.tuning.target import pick_device
-from vmmkit.weights import Card, Checkpoint
+from vmmkit.weights import Checkpoint
 from vmmkit.weights.resolve import trained_model
 
 FORMAT = 1  # of state.pt
@@ -135,7 +135,7 @@ class Run:
         scores, output = evaluate(self.learner.average, self.data.held_out)
         entry: Entry = self.ranks.gather({"step": step, "seconds": seconds, "loss": loss, **scores})[0]  # type: ignore[assignment]
         floor = min(entry["unmagnified_psnr"], max((e["psnr"] for e in self.history), default=-math.inf)) - COLLAPSE
-        if not entry["psnr"] >= floor:
+        if not entry["psnr"] >= floor or (step and math.isnan(entry["loss"])):
             good = self.history[-1]["step"] if self.history else 0
             kept = f"{self.settings.output} keeps the weights of step {good}" if good else "no weights were written"
             raise VmmkitError(f"training diverged by step {step}, and {kept}; lower the recipe's rates")
@@ -168,10 +168,8 @@ class Run:
             "started_from": self.started_from,
         }
         origin = f"{'fine-tuned' if self.started_from else 'trained'} with vmmkit train on {samples:,} samples"
-        card = Card(
-            architecture=self.name, layout=model.layout, origin=origin, licence=self.settings.licence, training=training
-        )
-        Checkpoint(card, model.state_dict()).write(self.settings.output)
+        checkpoint = Checkpoint.of(model, self.name, origin, licence=self.settings.licence, training=training)
+        checkpoint.write(self.settings.output)
 
     def _say(self, message: str) -> None:
         if self.ranks.rank == 0:

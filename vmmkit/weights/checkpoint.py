@@ -4,7 +4,7 @@ import json
 import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from pydantic import Field, JsonValue
@@ -37,6 +37,12 @@ class Card(Options):
 class Checkpoint:
     card: Card
     tensors: dict[str, Tensor]  # under "encoder.", "manipulator." and "decoder."
+
+    @classmethod
+    def of(cls, model: Model, architecture: str, origin: str, **card: Any) -> Self:
+        """A copy of the model as it is now."""
+        tensors = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+        return cls(Card(architecture=architecture, layout=model.layout, origin=origin, **card), tensors)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -9,7 +9,7 @@ from vmmkit.model import Model
 from vmmkit.plugin.compose import compose
 from vmmkit.plugin.registry import registry
 from vmmkit.plugin.specs import KINDS, Layout, Weights
-from vmmkit.weights.checkpoint import Card, Checkpoint
+from vmmkit.weights.checkpoint import Checkpoint
 from vmmkit.weights.download import download
 
 
@@ -75,5 +75,4 @@ def _weight_free(name: str, layout: Layout) -> tuple[Model, Checkpoint]:
     model = Model(layout).eval()
     if any(True for _ in model.parameters()):
         raise UntrainedError(f"{name} has no trained weights: make some with `vmmkit train`, then pass --weights")
-    card = Card(architecture=name, layout=model.layout, origin="needs no weights")
-    return model, Checkpoint(card, model.state_dict())
+    return model, Checkpoint.of(model, name, "needs no weights")
