@@ -18,14 +18,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(output: str, save_input: Path | None = None, **options: Any) -> None:
     from vmmkit import magnify_file
-    from vmmkit.demo import ALPHA, AMPLITUDE, FREQUENCY, SLOW_FPS, film_building
+    from vmmkit.demo import ALPHA, AMPLITUDE, FPS, FREQUENCY, SLOW_FPS, film_building
     from vmmkit.terminal import console
 
     for path in filter(None, (Path(output), save_input)):
         check_output(path, [], options.get("overwrite", False))
     with TemporaryDirectory() as folder:
         film_building(scene := save_input or Path(folder, "building.mp4"))
-        options |= {"alpha": ALPHA, "compare": True, "output_fps": SLOW_FPS, "frames": (0, 100)}
+        cycles = 1 if output.lower().endswith(".gif") else 6  # a GIF loops
+        frames = 0, round(cycles * FPS / FREQUENCY)
+        options |= {"alpha": ALPHA, "compare": True, "output_fps": SLOW_FPS, "frames": frames}
         written = magnify_file(scene, output, progress=True, **options)
     console.print(
         f"Wrote {written}. The roof sways {AMPLITUDE} px at {FREQUENCY} Hz on the left, {ALPHA}× as far on the right."

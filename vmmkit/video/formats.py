@@ -38,7 +38,7 @@ class Format:
     @property
     def pixel_format(self) -> str:
         if self.pixels.matrix is None:
-            return "bgr0" if self.pixels.bits == 8 else "gbrp16le"
+            return "gbrp16le" if self.pixels.bits > 8 else "bgr0" if self.codec == "ffv1" else "gbrp"
         return ("yuv420p" if self.pixels.subsampled else "yuv444p") + ("10le" if self.pixels.bits > 8 else "")
 
 
@@ -56,7 +56,7 @@ def choose_format(suffix: str, clip: Clip, width: int, height: int, lossless: bo
     source = clip.pixels
     plain = Format(suffix, width, height, Pixels(), clip.rate, clip.time_base, clip.aspect)
     if suffix == ".gif":
-        return plain
+        return replace(plain, codec="utvideo")  # its segments are decoded again, which with FFV1 is slow
     if suffix == FOLDER:
         return replace(plain, pixels=Pixels(depth or (8 if source.bits == 8 or source.hdr else 16)))
     tagged = Pixels(primaries=source.primaries, transfer=source.transfer)

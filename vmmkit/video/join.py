@@ -4,20 +4,17 @@ import heapq
 from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
-import numpy as np
-from PIL import Image
 
 from vmmkit.video.demux import open_input
 from vmmkit.video.encode import describe_stream
 from vmmkit.video.formats import CONTAINERS, Format
+from vmmkit.video.gif import join_gif
 
 AUDIO_RATE = 48000
-GIF_TICK, GIF_SHORTEST = Fraction(1, 100), 2  # browsers slow down anything shorter
 
 
 class Soundtrack(NamedTuple):
@@ -31,7 +28,7 @@ class Soundtrack(NamedTuple):
 
 def join_segments(segments: list[Path], path: Path, format: Format, sound: Soundtrack | None, note: str) -> None:
     if format.suffix == ".gif":
-        return _join_gif(segments, path, format)
+        return join_gif(segments, path, format)
     muxer, audio_codec, copied = CONTAINERS[format.suffix]
     options = {"movflags": "+faststart"} if muxer in ("mp4", "mov") else {}
     with ExitStack() as files:
@@ -101,32 +98,3 @@ def _audio_packets(source: Any, outputs: dict[Any, Any], copied: set[str], sound
     for stream in latest:
         if not _is_copied(stream, copied):
             yield from outputs[stream].encode()
-
-
-def _pictures(segments: list[Path]) -> Iterator[Any]:
-    for segment in segments:
-        with open_input(segment) as container:
-            yield from container.decode(video=0)
-
-
-def _join_gif(segments: list[Path], path: Path, format: Format) -> None:
-    # One palette for the whole clip, so that still areas do not flicker.
-    step = max(1, format.width * format.height // 50_000)
-    sampled = islice(_pictures(segments), 0, None, 2 * len(segments))
-    colours = np.concatenate([frame.to_ndarray(format="rgb24").reshape(1, -1, 3)[:, ::step] for frame in sampled])
-    palette = Image.fromarray(colours).quantize(255, kmeans=2)
-    table = np.full((256, 4), 255, np.uint8)
-    table[:, 1:] = np.resize(palette.getpalette() or [], (256, 3))
-
-    with av.open(f"file:{path.absolute()}", "w", "gif") as output:
-        stream: Any = output.add_stream("gif", format.rate)
-        stream.width, stream.height, stream.pix_fmt = format.width, format.height, "pal8"
-        stream.time_base = stream.codec_context.time_base = GIF_TICK
-        pts = -GIF_SHORTEST
-        for frame in _pictures(segments):
-            indices = np.asarray(frame.to_image().quantize(palette=palette, dither=Image.Dither.NONE))
-            picture = av.VideoFrame.from_ndarray((indices, table), "pal8")  # type: ignore[arg-type]
-            pts = max(pts + GIF_SHORTEST, round(frame.pts * frame.time_base / GIF_TICK))
-            picture.pts, picture.time_base = pts, GIF_TICK
-            output.mux(stream.encode(picture))
-        output.mux(stream.encode())
