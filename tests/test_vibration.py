@@ -161,6 +161,22 @@ def test_stabilizing_leaves_only_the_object_s_motion(stabilize):
     assert abs(fitted(TIMES[:40], path_of(frames[0][inside], result[inside]), 6)[1]) == pytest.approx(2, rel=0.3)
 
 
+@pytest.mark.parametrize(
+    ("drift", "options", "advised"), [(3, (), True), (3, ["--stabilize"], False), (0.3, (), False)]
+)
+def test_a_moving_camera_is_pointed_out(ok, drift, options, advised):
+    write_folder("in", film(np.linspace(0, drift, 4)))
+    said = ok("magnify", *options, "in").err
+    assert ("The whole picture moved 3.0 px" in said) == ("use --stabilize" in said) == advised
+
+
+def test_options_may_come_before_the_input(ok, vibrating):
+    write_video("in.mp4", vibrating[:60], rate=FPS)
+    ok("magnify", "--arch", "copy", "--band", 12, 16, "--band", 20, 25, "in.mp4", "-o", "out.mp4")
+    found = json.loads(ok("measure", "--roi", "20,20,30,30", "50,20,30,30", "in.mp4", "--json", "-").out)
+    assert sorted(region["roi"][0] for region in found["regions"]) == [20, 50]
+
+
 def test_stabilizing_follows_a_turn():
     picture = PIL.Image.fromarray(as_bytes(texture(200, 260)))
     frames = np.array([picture.rotate(angle, PIL.Image.Resampling.BICUBIC) for angle in (0, 0.3, -1)])

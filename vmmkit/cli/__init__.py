@@ -3,6 +3,7 @@
 import argparse
 import gc
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -20,6 +21,7 @@ COMMANDS = {
     "demo": "magnify a scene of vmmkit's own, to see that it works",
     "list": "show the installed architectures, slots and weights",
 }
+OPEN_ENDED = ("--band", "--roi", "--stabilize")
 
 
 class Parser(argparse.ArgumentParser):
@@ -47,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             name, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
         import_module(f"vmmkit.cli.{name}").configure(command)
-    options = vars(parser.parse_args(arguments))
+    options = vars(parser.parse_args(_inputs_first(sys.argv[1:] if arguments is None else arguments)))
     try:
         return import_module(f"vmmkit.cli.{options.pop('command')}").run(**options) or 0
     except KeyboardInterrupt:
@@ -61,3 +63,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         hint = "" if isinstance(error, VmmkitError | OSError) else " (set VMMKIT_DEBUG=1 for a traceback)"
         print(f"vmmkit: {describe(error)}{hint}", file=sys.stderr)
         return 1
+
+
+def _inputs_first(words: Sequence[str]) -> list[str]:
+    """Moves options with a varying number of values to the end, where they cannot swallow an input."""
+    kept: list[str] = []
+    moved: list[str] = []
+    place = kept
+    for word in words:
+        if word in OPEN_ENDED and "--" not in words:
+            place = moved
+        elif not re.fullmatch(r"auto|[-\d.,]+", word) and (word.startswith("-") or os.path.lexists(word)):
+            place = kept
+        place.append(word)
+    return kept + moved

@@ -12,7 +12,7 @@ from vmmkit.engine.stabilize import Stabilizer
 from vmmkit.errors import VmmkitError
 from vmmkit.settings import Box, Settings
 from vmmkit.video.colour import subsampling, to_rgb
-from vmmkit.video.footage import Footage, stacked
+from vmmkit.video.footage import Footage
 from vmmkit.video.stills import read_mask
 
 CHROMA_STEP = 4  # the coarsest subsampling
@@ -29,23 +29,24 @@ class Framing:
             rows, columns = (2 * max(1, round(side * settings.scale / 2)) for side in self.size)
             self.size = rows, columns
         still = footage.still_region(settings.stabilize)
-        self.stabilizer = still and Stabilizer(self._rgb(stacked([footage.first]).planes, self.whole), still)
+        self.stabilizer = still and Stabilizer(footage, still)
         self.mask = self._mask(settings.mask) if settings.mask else None
 
     def __call__(self, planes: Sequence[np.ndarray]) -> Tensor:
-        if self.stabilizer:
-            return self._scaled(self.stabilizer(self._rgb(planes, self.whole), self.roi))
-        return self._scaled(self._rgb(planes, self.roi))
-
-    def _rgb(self, planes: Sequence[np.ndarray], box: Box) -> Tensor:
-        """Converts the box only, with enough around it to interpolate chroma."""
+        """Converts the region only, with enough around it to interpolate chroma."""
+        box = self.roi
         top, left = (max(0, start // CHROMA_STEP - 1) * CHROMA_STEP for start in (box.y, box.x))
         bottom, right = ((side.stop // CHROMA_STEP + 2) * CHROMA_STEP for side in box.window)
-        cropped = []
-        for index, plane in enumerate(planes):
-            rows, columns = subsampling(planes, index)
-            cropped.append(plane[:, top // rows : bottom // rows, left // columns : right // columns])
-        return to_rgb(cropped, self.pixels, self.device)[..., *box._replace(x=box.x - left, y=box.y - top).window]
+        windows = [
+            (slice(top // rows, bottom // rows), slice(left // columns, right // columns))
+            for rows, columns in (subsampling(planes, index) for index in range(len(planes)))
+        ]
+        if self.stabilizer:
+            cropped = self.stabilizer(planes, windows)
+        else:
+            cropped = [plane[:, *window] for plane, window in zip(planes, windows)]
+        rgb = to_rgb(cropped, self.pixels, self.device)
+        return self._scaled(rgb[..., *box._replace(x=box.x - left, y=box.y - top).window])
 
     def _scaled(self, rgb: Tensor) -> Tensor:
         return rgb if rgb.shape[2:] == self.size else F.interpolate(rgb, self.size, mode="bilinear", antialias=True)

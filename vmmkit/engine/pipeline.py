@@ -1,5 +1,6 @@
 """The one way that a frame travels: framing, a reference, the model, the mask."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -10,12 +11,14 @@ from torch import Tensor
 from vmmkit.engine.band import Bandpass, FrameRing
 from vmmkit.engine.framing import Framing
 from vmmkit.engine.magnifier import Magnifier
+from vmmkit.engine.stabilize import camera_motion
 from vmmkit.engine.stream import Stream
 from vmmkit.engine.tiles import MAX_BATCH
 from vmmkit.settings import Settings
 from vmmkit.vibration.auto import choose
 from vmmkit.video.footage import Batch, Footage, stacked
 
+CONVERTED_PIXELS = {"cpu": 4_500_000, "mps": 9_000_000, "cuda": 18_000_000}  # at once
 FILTERED_PIXELS = 9_000_000  # at once: more frames for each pass over the ring, at the cost of memory
 
 
@@ -33,11 +36,16 @@ class Pipeline:
         if settings.alpha is None or settings.band is None:
             settings, self.notes = choose(footage, settings, magnifier.model.max_motion)
         self.settings = settings
+        self.latest: np.ndarray | None = None  # a frame's first plane; not kept with a band
         self.bandpass = None
         if settings.band:
             footage.check_bands(settings.band, endless=live)
             self.bandpass = Bandpass(settings.band, footage.fps, None if live else footage.count)
         self.batch = 1 if live else self._stream().plan.batch
+        # The batch is converted before it is scaled, and decoded, at an eighth of the bytes, before it is cropped.
+        pixels = max(math.prod(self.framing.roi[2:]), math.prod(self.framing.whole[2:]) / 8)
+        while self.batch > 1 and self.batch * pixels > CONVERTED_PIXELS[magnifier.device.type]:
+            self.batch //= 2
 
     def run(self, start: int = 0, stop: int | None = None) -> Iterator[Result]:
         """Frames of the footage. A range that starts on a multiple of 16 is exactly part of the whole."""
@@ -56,12 +64,21 @@ class Pipeline:
         stream = self._stream()
         return self._filtered(stream, batches, 0, 0, None) if self.bandpass else self._plain(stream, batches)
 
+    def advice(self) -> list[str]:
+        """What would help, judged by the latest frame."""
+        if self.latest is None or self.settings.mode == "dynamic" or self.settings.stabilize:
+            return []
+        moved = camera_motion(self.footage, self.latest)
+        if moved < 1 or moved * (abs(self.settings.alpha or 0) - 1) < self.magnifier.model.max_motion:
+            return []
+        return [f"The whole picture moved {moved:.1f} px, which was magnified too. If the camera did, use --stabilize."]
+
     def _stream(self) -> Stream:
         return Stream(self.magnifier, self.framing.size, self.settings, self.footage.clip.pixels.bits)
 
     def _plain(self, stream: Stream, batches: Iterable[Batch]) -> Iterator[Result]:
         for planes, pts in batches:
-            frames = self.framing(planes)
+            frames, self.latest = self.framing(planes), planes[0][-1]
             yield self._masked(frames, stream(frames), pts)
 
     def _filtered(

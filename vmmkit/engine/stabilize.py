@@ -1,57 +1,76 @@
-"""Removes the camera's shake and drift, by aligning every frame with the first."""
+"""Removes the camera's shake and drift, by aligning every frame's stored planes with the first's."""
 
-import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
+import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
+from vmmkit.engine.tiles import Window
+from vmmkit.errors import VmmkitError
 from vmmkit.settings import Box
+from vmmkit.vibration.cells import first_grey, grey
 from vmmkit.vibration.shake import Shake
+from vmmkit.video.colour import subsampling
+from vmmkit.video.footage import Footage
 
-POLE, POLE_TAPS = math.sqrt(3) - 2, 5  # of the filter that makes a cubic B-spline interpolate
+PREFILTER = (8**0.5 - 3) ** abs(np.arange(-4, 5))  # makes a quadratic B-spline interpolate
+CACHED_PIXELS = 2**16
 
 
 class Stabilizer:
-    def __init__(self, first: Tensor, still: Box) -> None:
-        self.first, self.shake = first, Shake(_greys(first)[0], still)
+    def __init__(self, footage: Footage, still: Box) -> None:
+        self.footage, self.shake = footage, Shake(first_grey(footage), still)
 
-    def __call__(self, frames: Tensor, wanted: Box) -> Tensor:
-        matrices = frames.new_tensor(np.array([self.shake.alignment(grey) for grey in _greys(frames)]))[..., None, None]
-        y, x = (torch.arange(span.start, span.stop, device=frames.device) for span in wanted.window)
-        places = matrices[:, :, 0] * x + matrices[:, :, 1] * y[:, None] + matrices[:, :, 2]
+    def __call__(self, planes: Sequence[np.ndarray], windows: Sequence[Window]) -> list[np.ndarray]:
+        """A window of each batch of planes, steadied, as floats."""
+        results = [np.empty_like(plane[:, *window], np.float32, "C") for plane, window in zip(planes, windows)]
+
+        def steady(number: int) -> None:
+            alignment = self.shake.alignment(grey(planes[0][number], self.footage))
+            for index, (plane, first) in enumerate(zip(planes, self.footage.first.planes)):
+                matrix = _for_plane(alignment, *subsampling(planes, index))
+                _resample(plane[number], matrix, windows[index], first, results[index][number])
+
+        with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+            list(pool.map(steady, range(len(planes[0]))))
+        return results
+
+
+def camera_motion(footage: Footage, plane: np.ndarray) -> float:
+    """How many pixels the picture as a whole has moved since the first frame, or 0 where there is no telling."""
+    whole = Box(0, 0, footage.clip.width, footage.clip.height)
+    try:
+        shake = Shake(first_grey(footage), whole.check(whole.width, whole.height))
+    except VmmkitError:
+        return 0.0
+    return float(np.linalg.norm(shake.at(grey(plane, footage), np.array([whole.centre]))))
+
+
+def _for_plane(alignment: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    to_picture = np.array([[columns, 0, (columns - 1) / 2], [0, rows, (rows - 1) / 2], [0, 0, 1]])
+    return (np.linalg.inv(to_picture) @ np.vstack([alignment, [0, 0, 1]]) @ to_picture)[:2].astype(np.float32)
+
+
+def _resample(plane: np.ndarray, matrix: np.ndarray, window: Window, first: np.ndarray, result: np.ndarray) -> None:
+    """By a quadratic B-spline. OpenCV's bicubic is up to 0.05 px off, which alpha would multiply."""
+    kernel, (height, width) = PREFILTER / PREFILTER.sum(), plane.shape[:2]
+    spline = cv2.sepFilter2D(plane.astype(np.float32), -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE)
+    rows, columns = (np.arange(side, dtype=np.float32)[span] for side, span in zip(plane.shape, window))
+    step = max(1, CACHED_PIXELS // len(columns))
+    for strip in (slice(top, top + step) for top in range(0, len(rows), step)):
+        x, y = (across * columns + (down * rows[strip, None] + shift) for across, down, shift in matrix)
+        places = product(_lookups(x), _lookups(y))
+        total = sum(cv2.remap(spline, *place, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for place in places)
+        result[strip] = np.reshape(total / 4, result[strip].shape)
         # What has left the picture is filled from the first frame, so that it does not look like motion.
-        last = places.new_tensor(frames.shape[:1:-1]).view(2, 1, 1) - 1
-        gone = ((places < 1) | (places > last - 1)).any(1, keepdim=True)
-        return torch.where(gone, self.first[..., *wanted.window], _spline_sampled(frames, places).clamp_(0, 1))
+        gone = (x < 1) | (x > width - 2) | (y < 1) | (y > height - 2)
+        result[strip][gone] = first[window][strip][gone]
 
 
-def _greys(frames: Tensor) -> np.ndarray:
-    return (frames.sum(1) * (255 / 3)).cpu().numpy()
-
-
-def _spline_sampled(frames: Tensor, places: Tensor) -> Tensor:
-    """Cubic B-spline interpolation. torch's bicubic is up to 0.05 px off, which alpha would multiply."""
-    coefficients = F.pad(frames, (POLE_TAPS,) * 4, "replicate")
-    taps = [POLE ** abs(offset) for offset in range(-POLE_TAPS, POLE_TAPS + 1)]
-    for axis in (2, 3):
-        source, coefficients = (coefficients, torch.zeros_like(coefficients.narrow(axis, 0, frames.shape[axis])))
-        for start, tap in enumerate(taps):
-            coefficients.add_(source.narrow(axis, start, frames.shape[axis]), alpha=tap / sum(taps))
-
-    # Each pair of neighbouring taps is one linear lookup.
-    whole = places.floor()
-    t = places - whole
-    first, last = (1 - t) ** 3 / 6, t**3 / 6
-    near = first + 2 / 3 - t**2 + 3 * last
-    size = places.new_tensor(frames.shape[:1:-1]).view(2, 1, 1)
-    pairs = [(near, whole - first / near), (1 - near, whole + 1 + last / (1 - near))]
-    result = frames.new_zeros(*frames.shape[:2], *places.shape[2:])
-    for x_weight, x in pairs:
-        for y_weight, y in pairs:
-            grid = ((torch.stack([x[:, 0], y[:, 1]], 1) * 2 + 1) / size - 1).permute(0, 2, 3, 1)
-            result.addcmul_(
-                F.grid_sample(coefficients, grid, "bilinear", "border", False), x_weight[:, :1] * y_weight[:, 1:]
-            )
-    return result
+def _lookups(place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The spline at a place is the mean of two linear lookups."""
+    nearest = np.rint(place)
+    offset = place - nearest
+    return nearest - np.square(0.5 - offset), nearest + np.square(0.5 + offset)

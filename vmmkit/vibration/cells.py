@@ -18,18 +18,18 @@ def greys(footage: Footage) -> Iterator[tuple[np.ndarray, int]]:
     """Each frame's luma, from 0 to 255, and its timestamp."""
     size = max(1, min(8, 4_000_000 // (footage.clip.width * footage.clip.height)))
     for planes, stamps in footage.batches(size):
-        yield from zip((_grey(plane, footage) for plane in planes[0]), stamps)
+        yield from zip((grey(plane, footage) for plane in planes[0]), stamps)
 
 
 def first_grey(footage: Footage) -> np.ndarray:
-    return _grey(footage.first.planes[0], footage)
+    return grey(footage.first.planes[0], footage)
 
 
-def _grey(plane: np.ndarray, footage: Footage) -> np.ndarray:
-    grey = np.multiply(plane, 255 / footage.clip.pixels.span, dtype=np.float32, order="C")
-    if grey.ndim == 3:
-        return cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY) if grey.shape[2] == 3 else grey[..., 0]
-    return grey
+def grey(plane: np.ndarray, footage: Footage) -> np.ndarray:
+    levels = np.multiply(plane, 255 / footage.clip.pixels.span, dtype=np.float32, order="C")
+    if levels.ndim == 3:
+        return cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY) if levels.shape[2] == 3 else levels[..., 0]
+    return levels
 
 
 class Cells:
@@ -56,17 +56,18 @@ class Cells:
         """For each frame: rows×columns×2, less the motion of the still region, and the timestamp."""
         total, before = np.zeros((*self.shape, 2), np.float32), None
         shake = Shake(first_grey(self.footage), still) if still else None
-        for grey, pts in greys(self.footage):
+        for picture, pts in greys(self.footage):
             if shake:
                 steady = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
-                grey = cv2.warpAffine(grey, shake.alignment(grey), grey.shape[::-1], None, steady, cv2.BORDER_REPLICATE)
-            now = self._gradients(grey)
+                matrix = shake.alignment(picture)
+                picture = cv2.warpAffine(picture, matrix, picture.shape[::-1], None, steady, cv2.BORDER_REPLICATE)
+            now = self._gradients(picture)
             total, before = total + self._step(before or now, now), now
             yield total, pts
             self.advance(1)
 
-    def _gradients(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        smooth = cv2.GaussianBlur(grey[self.covered.window], (7, 7), 1.2)
+    def _gradients(self, picture: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        smooth = cv2.GaussianBlur(picture[self.covered.window], (7, 7), 1.2)
         slope, one = np.array([1, -8, 0, 8, -1], np.float32) / 12, np.ones(1, np.float32)
         return cv2.sepFilter2D(smooth, -1, slope, one), cv2.sepFilter2D(smooth, -1, one, slope), smooth
 
