@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vmmkit
-from helpers import as_bytes, moving, psnr, shift_between, shifted, texture
+from helpers import DEVICE, as_bytes, moving, psnr, shift_between, shifted, texture
 from vmmkit import VmmkitError
 
 NETWORKS = ["lbvmm", "stbvmm", "warp"]
@@ -124,3 +124,15 @@ def test_an_overflow_is_redone_in_float32():
     magnifier = vmmkit.load("overflow")
     magnifier.model.precisions["manipulator"] = torch.float16
     assert (vmmkit.magnify(moving(), magnifier) == vmmkit.magnify(moving(), "difference")).all()
+
+
+def test_arrays_take_no_range():
+    with pytest.raises(vmmkit.VmmkitError, match="takes no time"):
+        vmmkit.magnify(moving(), "copy", time=(0, 2))
+
+
+@pytest.mark.parametrize("options", [{}, {"band": (8, 14), "fps": 30}, {"stabilize": True}, {"alpha": "auto"}])
+def test_tensors_on_the_model_s_device(options):
+    frames = moving(20, step=0.02)
+    result = vmmkit.magnify(torch.from_numpy(frames).to(DEVICE), "linear", **options)
+    assert result.device.type == DEVICE and (result.cpu().numpy() == vmmkit.magnify(frames, "linear", **options)).all()

@@ -6,24 +6,23 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack
 
-from vmmkit.engine.arrays import Array, as_clip, as_frame, empty_like, pixels_of, store
+from vmmkit.engine.arrays import Array, ArrayFootage, as_batch, as_clip, as_frame, empty_like, pixels_of, store
 from vmmkit.engine.magnifier import Magnifier, load
 from vmmkit.engine.pipeline import Pipeline
 from vmmkit.errors import VmmkitError
 from vmmkit.files import PathLike
 from vmmkit.jobs import Job, run_job
 from vmmkit.settings import Export, FileOptions, LoadOptions, MagnifyOptions, Settings, take, validated
-from vmmkit.video.footage import Batch, Footage, stacked
+from vmmkit.video.footage import Batch, Footage
 
 
 def magnify(frames: Array, arch: str | Magnifier | None = None, **options: Unpack[MagnifyOptions]) -> Array:
     """Magnify T×H×W×3 RGB frames, uint8, uint16 or floats in [0, 1], and return the same kind."""
-    clip = as_clip(frames)
-    magnifier, settings = prepare(arch, dict(options))
-    pipeline = Pipeline(magnifier, Footage(clip, settings), settings)
+    magnifier, settings = _prepare(arch, dict(options), MagnifyOptions)
+    pipeline = Pipeline(magnifier, ArrayFootage(frames, settings), settings)
     result = empty_like(frames, len(frames), *pipeline.framing.size, 3)
     for _, magnified, numbers in pipeline.run():
-        store(result[numbers[0] : numbers[-1] + 1], magnified, clip.pixels)
+        store(result[numbers[0] : numbers[-1] + 1], magnified, pipeline.footage.clip.pixels)
     return result
 
 
@@ -31,7 +30,7 @@ def magnify_stream(
     frames: Iterable[Array], arch: str | Magnifier | None = None, **options: Unpack[MagnifyOptions]
 ) -> Iterator[Array]:
     """Yield each H×W×3 frame of a live source, magnified, before asking for the next. A band is causal."""
-    magnifier, settings = prepare(arch, dict(options))
+    magnifier, settings = _prepare(arch, dict(options), MagnifyOptions)
     if settings.alpha is None or settings.band is None:
         raise VmmkitError('"auto" needs the whole clip; give a live stream its alpha and band')
     return _live(iter(frames), magnifier, settings)
@@ -52,10 +51,12 @@ def magnify_file(
     """
     rest: dict[str, Any] = dict(options)
     export = validated(Export, **take(rest, *Export.model_fields))
-    return run_job(Job(Path(input), output, *prepare(arch, rest), export), progress)
+    return run_job(Job(Path(input), output, *_prepare(arch, rest, FileOptions), export), progress)
 
 
-def prepare(arch: str | Magnifier | None, options: dict[str, Any]) -> tuple[Magnifier, Settings]:
+def _prepare(arch: str | Magnifier | None, options: dict[str, Any], known: type) -> tuple[Magnifier, Settings]:
+    if unknown := options.keys() - known.__annotations__:
+        raise VmmkitError(f"bad option: this function takes no {' and no '.join(sorted(unknown))}")
     loading = take(options, *LoadOptions.__annotations__)
     settings = validated(Settings, **options)
     if not isinstance(arch, Magnifier):
@@ -74,7 +75,7 @@ def _live(frames: Iterator[Array], magnifier: Magnifier, settings: Settings) -> 
         for index, frame in enumerate(chain([first], frames)):
             if pixels_of(frame, "H×W×3") != pixels or frame.shape != first.shape:
                 raise VmmkitError(f"frame {index} differs from the first in size or type")
-            yield stacked([as_frame(frame, index)])
+            yield as_batch(frame[None], index, settings)
 
     # All that is known of a live source is its first frame.
     clip = replace(as_clip(first[None]), count=2, read=lambda *_: iter([as_frame(first, 0)] * 2))

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vmmkit.errors import VmmkitError
+from vmmkit.settings import Settings
 from vmmkit.video import Clip, Frame
 from vmmkit.video.colour import from_rgb
+from vmmkit.video.footage import Batch, Footage, stacked
 from vmmkit.video.pixels import Pixels
 
 Array = TypeVar("Array", np.ndarray, Tensor)
@@ -41,6 +43,26 @@ def as_clip(frames: Array) -> Clip:
 
     pixels = pixels_of(frames, "T×H×W×3")
     return Clip("the array", frames.shape[2], frames.shape[1], pixels, len(frames), read, Fraction(1), Fraction(1))
+
+
+def as_batch(frames: Array, first: int, settings: Settings) -> Batch:
+    """Frames that are on a GPU stay there, unless something has to look at them on the CPU."""
+    looked_at = settings.stabilize or settings.alpha is None or settings.band is None
+    if looked_at or not isinstance(frames, Tensor) or frames.is_cpu:
+        return stacked([as_frame(image, index) for index, image in enumerate(frames, first)])
+    planes: list[Any] = [frames.detach()]
+    return Batch(planes, np.arange(first, first + len(frames)))
+
+
+class ArrayFootage(Footage):
+    def __init__(self, frames: Array, settings: Settings) -> None:
+        super().__init__(as_clip(frames), settings)
+        self.frames: Any = frames
+        self.settings = settings
+
+    def batches(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
+        frames = self.frames[:stop]
+        return (as_batch(frames[n : n + size], n, self.settings) for n in range(start, len(frames), size))
 
 
 def empty_like(frames: Array, *shape: int) -> Array:

@@ -46,8 +46,8 @@ def subsampling(planes: Sequence[np.ndarray], index: int) -> list[int]:
 
 
 def _uploaded(plane: np.ndarray, device: torch.device | None) -> Tensor:
-    tensor = torch.from_numpy(plane)
-    if device is None or device.type != "cuda":
+    tensor = torch.as_tensor(plane)
+    if device is None or device.type != "cuda" or not tensor.is_cpu:
         return tensor.to(device)
     with torch.cuda.device(device):  # or pinning would wake the first GPU as well
         return tensor.pin_memory().to(device, non_blocking=True)
