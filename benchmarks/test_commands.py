@@ -1,0 +1,126 @@
+"""Whole commands and the same jobs through the API, on a tiny and a large clip, with start-up and peak memory."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+
+import vmmkit
+from vmmkit.bench.scenes import write_timing_clip
+
+CLIPS = {"tiny": (202, 118, 32), "large": (1920, 1080, 64)}  # width, height and frames
+SLOW_FRAMES = 8  # of the large clip, for the published networks on a CPU
+JOBS = {
+    "warp": {},
+    "dynamic": {"mode": "dynamic"},
+    "band": {"band": (3, 9)},
+    "auto": {"alpha": "auto"},
+    "stabilize": {"stabilize": True},
+    "scale": {"scale": 0.25},
+    "compare": {"compare": True},
+    **{arch: {"arch": arch} for arch in ("lbvmm", "stbvmm", "phase", "linear")},
+}
+
+
+def command(*arguments):
+    """Runs vmmkit, and returns its peak memory in MiB."""
+    process, peak = psutil.Popen([sys.executable, "-m", "vmmkit", *map(str, arguments)], stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, process.memory_info().rss)
+        time.sleep(0.005)
+    assert process.returncode == 0
+    return peak / 2**20
+
+
+def flags(options):
+    for name, value in options.items():
+        yield f"--{name}"
+        yield from () if value is True else ["{}:{}".format(*value)] if name == "frames" else np.atleast_1d(value)
+
+
+@pytest.fixture(scope="module", params=CLIPS)
+def clip(request, tmp_path_factory):
+    write_timing_clip(path := tmp_path_factory.mktemp("clip") / f"{request.param}.mp4", *CLIPS[request.param])
+    return path, CLIPS[request.param][2]
+
+
+@pytest.fixture
+def once(timed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda call, frames=1: timed(call, frames, rounds=1, warm=0)
+
+
+@pytest.mark.parametrize("through", ["cli", "api"])
+@pytest.mark.parametrize("job", JOBS)
+def test_magnify(once, clip, job, through, device):
+    (video, count), options = clip, JOBS[job] | {"device": str(device)}
+    if job.endswith("vmm") and video.stem == "large" and device.type == "cpu":
+        count, options["frames"] = SLOW_FRAMES, (0, SLOW_FRAMES)
+    calls = {
+        "cli": lambda: command("magnify", video, *flags(options)),
+        "api": lambda: vmmkit.magnify_file(video, **options),
+    }
+    once(calls[through], count)
+
+
+@pytest.mark.parametrize("output", ["out.webm", "out.gif", "frames/", "out.mkv --lossless"])
+def test_output(once, clip, output, device):
+    once(lambda: command("magnify", clip[0], "--device", device, "-o", *output.split()), clip[1])
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("name", CLIPS)
+def test_arrays(once, name, live, device):
+    width, height, count = CLIPS[name]
+    frames = np.random.default_rng(0).integers(0, 256, (1, height, width, 3), np.uint8).repeat(count, 0)
+    model = vmmkit.load(device=str(device))
+    once(lambda: sum(1 for _ in (vmmkit.magnify_stream if live else vmmkit.magnify)(frames, model)), count)
+
+
+@pytest.mark.parametrize("options", ["", "--roi 40,30,64,64", "--stabilize", "--report report.html"])
+def test_measure(once, clip, options):
+    once(lambda: command("measure", clip[0], *options.split()), clip[1])
+
+
+def test_measure_api(once, clip):
+    once(lambda: vmmkit.measure(clip[0]), clip[1])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--help",
+        "list",
+        "demo",
+        "plugin new acme",
+        "plugin check warp",
+        "train --arch warp --steps 10 -o w",
+        "bench --archs warp --metrics= --size 202x118",
+    ],
+)
+def test_other(once, line):
+    once(lambda: command(*line.split()))
+
+
+@pytest.mark.parametrize("options", ["", "--mode dynamic", "--band 2 6", "--stabilize"])
+def test_memory_does_not_grow_with_length(timed, benchmark, options, device, tmp_path):
+    write_timing_clip(video := tmp_path / "long.mp4", 256, 192, count=1000)
+    arguments = "magnify", video, "-o", tmp_path / "out.mp4", "--overwrite", "--device", device, *options.split()
+    peaks = [command(*arguments, "--frames", ":100")]
+    timed(lambda: peaks.append(command(*arguments)), 1000, rounds=1, warm=0)
+    benchmark.extra_info |= {"short_mib": peaks[0], "long_mib": peaks[1]}
+    assert peaks[1] < 1.15 * peaks[0]
+
+
+@pytest.mark.parametrize("arch", ["warp", "lbvmm", "stbvmm", "linear", "phase"])
+def test_4k_fits_in_4_gib(timed, benchmark, arch, device, tmp_path):
+    write_timing_clip(video := tmp_path / "4k.mp4", 3840, 2160, count=3)
+    arguments, peaks = ("magnify", video, "-o", tmp_path / "out.mp4", "--arch", arch, "--device", device), []
+    timed(lambda: peaks.append(command(*arguments)), 3, rounds=1, warm=0)
+    benchmark.extra_info["peak_mib"] = peaks[0]
+    assert peaks[0] < 4096
