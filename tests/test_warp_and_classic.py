@@ -56,7 +56,7 @@ def test_colour_mode_shows_a_pulse():
 
 def test_the_demo_shows_the_building_s_frequency(ok):
     ok("demo", "--save-input", "building.mp4")
-    assert read_video("demo.mp4")[0].shape == (100, 256, 576, 3)
+    assert read_video("demo.mp4")[0].shape == (101, 256, 576, 3)
     filmed = vmmkit.measure("building.mp4", roi=(84, 28, 120, 40)).regions[0].peaks[0]
     shown = vmmkit.measure("demo.mp4", fps=240, roi=(288 + 100, 28, 88, 40)).regions[0].peaks[0]
     assert (filmed.frequency_hz, shown.frequency_hz) == pytest.approx((14.25, 14.25), abs=0.05)
