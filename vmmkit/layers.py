@@ -14,16 +14,23 @@ from vmmkit.slots import FeatureSpec, Grid, Manipulator
 class Conv(nn.Conv2d):
     """A bias-free, reflection-padded convolution that keeps the size. `gain` scales its initial weights."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, gain: float = 1.0) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, gain: float = 1.0, relu: bool = False) -> None:
         super().__init__(inputs, outputs, kernel, padding=kernel // 2, padding_mode="reflect", bias=False)
         nn.init.normal_(self.weight, std=gain / (inputs * kernel**2) ** 0.5)
+        self.relu = relu
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activated(super().forward(x))
+
+    def activated(self, x: Tensor) -> Tensor:
+        return x.relu_() if self.relu else x
 
 
 class UpConv(Conv):
     """Nearest-neighbour doubling, then a 3×3 `Conv`."""
 
-    def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
-        super().__init__(inputs, outputs, 3, gain)
+    def __init__(self, inputs: int, outputs: int, gain: float = 1.0, relu: bool = False) -> None:
+        super().__init__(inputs, outputs, 3, gain, relu)
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(F.interpolate(x, scale_factor=2.0))
@@ -32,11 +39,11 @@ class UpConv(Conv):
 class Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.conv1 = Conv(channels, channels, gain=1.4)
+        self.conv1 = Conv(channels, channels, gain=1.4, relu=True)
         self.conv2 = Conv(channels, channels, gain=0.1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.conv2(self.conv1(x).relu_())
+        return x + self.conv2(self.conv1(x))
 
 
 class Residuals(nn.Sequential):
@@ -52,14 +59,14 @@ class LearnedManipulator(Manipulator):
         channels, stride = features.shape
         self.smallest, self.reach = 4 * stride, 6 * stride
         self.footprint = 7 * 4 * channels // stride**2
-        self.g = Conv(channels, channels, 7)
+        self.g = Conv(channels, channels, 7, relu=True)
         self.h = Conv(channels, channels, gain=0.1)
         self.blocks = Residuals(channels, 1)
 
     def forward(self, shape: Tensor, motion: Tensor, alpha: Tensor) -> Tensor:
         # For alpha >= 1 this equals the papers' (alpha - 1) · relu(g(motion)). Below 1 it reverses the
         # motion, where theirs would hand h negative values that it never met in training.
-        return shape + self.blocks(self.h(self.g(motion * (alpha - 1)).relu_()))
+        return shape + self.blocks(self.h(self.g(motion * (alpha - 1))))
 
 
 class Regrid(nn.Module):

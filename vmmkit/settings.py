@@ -12,7 +12,7 @@ from vmmkit.plugin.options import Options
 
 DEFAULT_ARCH = "warp"
 Mode = Literal["static", "dynamic"]
-Backend = Literal["plain", "tuned", "compiled", "triton"]
+Backend = Literal["plain", "tuned", "compiled"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 M = TypeVar("M", bound=BaseModel)
 

@@ -42,7 +42,7 @@ def shrink_stream(stack: Stack) -> None:
 
 
 def _fast_layers(layers: list[Any], target: Target) -> nn.Module:
-    if target.backend == "triton" and (layers[0].dim, layers[0].attn.num_heads) == (192, 6):
+    if target.triton and (layers[0].dim, layers[0].attn.num_heads) == (192, 6):
         from vmmkit_stbvmm.kernel import TritonLayers
 
         return TritonLayers(layers, target)
@@ -106,22 +106,21 @@ def _window_groups(size: torch.Size, shift: int, device: torch.device) -> list[t
 
 
 class FoldedReconstruction(nn.Module):
-    """The two linear layers as one: each token paints an overlapping 10×10 patch of RGB."""
+    """The two linear layers as one: each token paints a 10×10 patch of RGB, which overlaps its eight neighbours'."""
 
     def __init__(self, layers: Any, target: Target) -> None:
         super().__init__()
         up, last = layers
         kernel = last.weight.cpu().double()
-        patches = F.conv2d(up.weight.cpu().double(), kernel, padding=2).flatten(1)
-        self.paint = FastLinear(patches.T.float().to(target.device), None, target)
+        patches = F.conv2d(up.weight.cpu().double(), kernel, padding=2)
+        around = F.pixel_unshuffle(F.pad(patches, (PATCH - 1,) * 4), PATCH).flip(2, 3).transpose(0, 1)
+        self.weight = around.to(target.dtype).to(target.device).contiguous(memory_format=torch.channels_last)
         # Zero padding makes the first bias count differently in corners, on edges and inside.
         constant = up.bias.cpu().double().view(1, -1, 1, 1).expand(-1, -1, 3, 3)
         self.bias = F.conv2d(constant, kernel, last.bias.cpu().double(), padding=1).float().to(target.device)
 
     def forward(self, x: Tensor) -> Tensor:
-        height, width = (PATCH * side for side in x.shape[2:])
-        patches = self.paint(x.flatten(2).mT).float().mT
-        picture = F.fold(patches, (height, width), PATCH + 2, padding=1, stride=PATCH)
+        picture = F.pixel_shuffle(F.conv2d(x, self.weight, padding=1), PATCH).float()
         spans = slice(0, 1), slice(1, -1), slice(-1, None)
         for rows in spans:
             for columns in spans:

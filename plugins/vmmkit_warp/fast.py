@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vmmkit.tuning import Target, replace_modules
+from vmmkit.slots import Manipulator
+from vmmkit.tuning import Replayed, Target, replace_modules
 from vmmkit_warp.blocks import Block
 from vmmkit_warp.resample import Sampler
 
@@ -20,9 +21,12 @@ def tune(slot: nn.Module, target: Target) -> None:
         return OpenCVSampler(module.mode) if isinstance(module, Sampler) and on_cpu else None
 
     replace_modules(slot, faster)
-    if target.backend == "compiled":
-        for module in (slot, *slot.children()):  # `measure` goes round the slot's own forward
-            module.compile()
+    manipulator = isinstance(slot, Manipulator)
+    for name in ("measure", "forward") if manipulator else ("forward",):
+        method = getattr(slot, name)
+        if target.backend == "compiled":
+            method = torch.compile(method, dynamic=False)
+        setattr(slot, name, Replayed(method) if manipulator and target.device.type == "cuda" else method)
 
 
 class FastBlock(nn.Module):

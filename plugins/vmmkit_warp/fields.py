@@ -15,16 +15,19 @@ def grown(x: Tensor, factor: int) -> Tensor:
 
 def blurred(x: Tensor, radius: int) -> Tensor:
     """The mean of a square, or of the part of it that is inside the map."""
+    if not x.is_cpu or torch.compiler.is_compiling():
+        x = F.avg_pool2d(x, (1, 2 * radius + 1), 1, (0, radius), count_include_pad=False)
+        return F.avg_pool2d(x, (2 * radius + 1, 1), 1, (radius, 0), count_include_pad=False)
     height, width = x.shape[2:]
-    with torch.autocast(x.device.type, enabled=False):
-        return _box_filter(height, radius, x.device) @ x @ _box_filter(width, radius, x.device).T
+    with torch.autocast("cpu", enabled=False):
+        return _box_filter(height, radius) @ x @ _box_filter(width, radius).T
 
 
 @lru_cache(maxsize=64)
-def _box_filter(size: int, radius: int, device: torch.device) -> Tensor:
-    """As a matrix, which on these small maps is several times faster than pooling."""
+def _box_filter(size: int, radius: int) -> Tensor:
+    """As a matrix, which a CPU applies to these small maps several times faster than it pools."""
     with torch.inference_mode(False):  # training shares the cache
-        place = torch.arange(size, device=device)
+        place = torch.arange(size)
         return F.normalize(((place[:, None] - place).abs() <= radius).float(), p=1)
 
 

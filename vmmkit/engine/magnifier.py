@@ -48,8 +48,7 @@ class Magnifier:
         """For deep samples, and for input that overflows a reduced precision."""
         if set(self.model.precisions.values()) == {torch.float32}:
             return self.model
-        backend = "tuned" if self.backend == "triton" else self.backend  # the kernels are for float16
-        return tune(self.checkpoint.build(), self.device, backend, torch.float32)
+        return tune(self.checkpoint.build(), self.device, self.backend, torch.float32)
 
 
 def load(

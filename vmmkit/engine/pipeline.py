@@ -13,13 +13,10 @@ from vmmkit.engine.framing import Framing
 from vmmkit.engine.magnifier import Magnifier
 from vmmkit.engine.stabilize import camera_motion
 from vmmkit.engine.stream import Stream
-from vmmkit.engine.tiles import MAX_BATCH
+from vmmkit.engine.tiles import BATCH_PIXELS, MAX_BATCH
 from vmmkit.settings import Settings
 from vmmkit.vibration.auto import choose
 from vmmkit.video.footage import Batch, Footage, stacked
-
-CONVERTED_PIXELS = {"cpu": 4_500_000, "mps": 9_000_000, "cuda": 18_000_000}  # at once
-FILTERED_PIXELS = 9_000_000  # at once: more frames for each pass over the ring, at the cost of memory
 
 
 class Result(NamedTuple):
@@ -44,7 +41,7 @@ class Pipeline:
         self.batch = 1 if live else self._stream().plan.batch
         # The batch is converted before it is scaled, and decoded, at an eighth of the bytes, before it is cropped.
         pixels = max(math.prod(self.framing.roi[2:]), math.prod(self.framing.whole[2:]) / 8)
-        while self.batch > 1 and self.batch * pixels > CONVERTED_PIXELS[magnifier.device.type]:
+        while self.batch > 1 and self.batch * pixels > BATCH_PIXELS:
             self.batch //= 2
 
     def run(self, start: int = 0, stop: int | None = None) -> Iterator[Result]:
@@ -87,8 +84,8 @@ class Pipeline:
         """`number` is that of the first frame in `batches`, which run in before `start`."""
         assert self.bandpass
         height, width = self.framing.size
-        group = self.batch
-        while not self.live and group < MAX_BATCH and 2 * group * height * width <= FILTERED_PIXELS:
+        group = self.batch  # more frames for each pass over the ring, at the cost of memory
+        while not self.live and group < MAX_BATCH and 2 * group * height * width <= BATCH_PIXELS:
             group *= 2
         ring = FrameRing(self.bandpass, group + self.batch, self.framing.size, self.magnifier.device)
         waiting: deque[int] = deque()

@@ -10,6 +10,7 @@ from vmmkit.errors import VmmkitError
 from vmmkit.model import map_maps
 from vmmkit.settings import Settings
 from vmmkit.slots import Maps
+from vmmkit.tuning.target import true_float32
 
 
 class Stream:
@@ -28,7 +29,7 @@ class Stream:
         """Magnify N×3×H×W frames, against the stream's reference or one of their own each."""
         while True:
             try:
-                with torch.cuda.device_of(frames):  # Triton launches on the current device
+                with torch.cuda.device_of(frames), true_float32():  # Triton launches on the current device
                     result = self._magnify(frames, references)
             except torch.OutOfMemoryError:
                 self._shrink()

@@ -12,7 +12,7 @@ from vmmkit.model import Model
 GIB = 2**30
 MAX_BATCH = 16
 # A larger batch saves overhead, until a CPU waits for memory or a GPU has enough to do.
-CPU_BATCH_BYTES, GPU_BATCH_PIXELS = GIB // 4, 4_500_000
+CPU_BATCH_BYTES, BATCH_PIXELS = GIB // 4, 9_000_000
 BUDGETS = {"cpu": GIB, "cuda": 2 * GIB, "mps": GIB}
 Window = tuple[slice, slice]
 
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
 def plan(model: Model, height: int, width: int, device: torch.device, budget: float) -> Plan:
     room = budget / model.footprint
-    enough = CPU_BATCH_BYTES / model.footprint if device.type == "cpu" else GPU_BATCH_PIXELS
+    enough = CPU_BATCH_BYTES / model.footprint if device.type == "cpu" else BATCH_PIXELS
     wanted = min(MAX_BATCH, min(room, enough) // (height * width))
     batch = 2 ** int(math.log2(max(1, wanted)))
     if height * width <= room or model.reach is None:

@@ -12,9 +12,10 @@ from vmmkit.model import Model
 from vmmkit.settings import Backend
 from vmmkit.tuning.convolutions import BorderedResiduals, FoldedUpConv, ThinConv
 from vmmkit.tuning.linear import FastLinear
+from vmmkit.tuning.replay import Replayed
 from vmmkit.tuning.target import Target, pick_dtype
 
-__all__ = ["FastLinear", "Target", "replace_modules"]
+__all__ = ["FastLinear", "Replayed", "Target", "replace_modules"]
 
 
 @torch.no_grad()
@@ -46,18 +47,16 @@ def replace_modules(parent: nn.Module, replacement: Callable[[nn.Module], nn.Mod
 
 
 def _faster(module: nn.Module, target: Target) -> nn.Module | None:
-    convs = [m for m in module.modules() if isinstance(m, nn.Conv2d)]
-    triton = target.backend == "triton" and not any(c.in_channels % 32 or c.out_channels % 32 for c in convs)
-    if triton:
-        from vmmkit.tuning.triton_conv import TritonConv, TritonResiduals
-
     # Exact types only: a subclass may compute something else.
+    if type(module) in (Conv, UpConv, Residuals) and target.triton:
+        from vmmkit.tuning.triton_conv import as_kernels
+
+        if kernels := as_kernels(module, target):
+            return kernels
     if type(module) is Residuals:
-        return TritonResiduals(module, target) if triton else BorderedResiduals(module, target)
+        return BorderedResiduals(module, target)
     if type(module) is UpConv:
         return FoldedUpConv(module, target)
-    if type(module) is Conv and triton:
-        return TritonConv(module, target)
     if type(module) is Conv and module.out_channels <= 4:
         return ThinConv(module, target)
     if type(module) is nn.Linear and target.onednn and target.dtype == torch.float32:

@@ -17,17 +17,28 @@ def padded(x: Tensor, width: int, mode: str, dtype: torch.dtype) -> Tensor:
         return F.pad(x.to(dtype), (width,) * 4, mode).contiguous(memory_format=torch.channels_last)
 
 
+def folded(weight: Tensor) -> Tensor:
+    """Doubling and a 3×3 kernel are four 2×2 kernels, one for each corner of a pixel. This interleaves them."""
+    return F.avg_pool2d(weight, 2, 1, 1, divisor_override=1)
+
+
+def side_by_side(kernels: list[Tensor], axis: int = -1) -> Tensor:
+    """Stacks the kernels of neighbouring outputs, each moved one input further along the axis."""
+    spare, skipped = len(kernels) - 1, (0, 0) * (-1 - axis)
+    return torch.stack([F.pad(kernel, (*skipped, place, spare - place)) for place, kernel in enumerate(kernels)])
+
+
 class FoldedUpConv(nn.Module):
     """Doubling and a 3×3 kernel as one transposed 4×4 kernel: 4/9 of the arithmetic."""
 
     def __init__(self, conv: UpConv, target: Target) -> None:
         super().__init__()
-        summed = F.avg_pool2d(conv.weight, 2, 1, 1, divisor_override=1)
-        self.weight = prepared(summed.flip(2, 3).transpose(0, 1), target)
+        self.conv, self.weight = conv, prepared(folded(conv.weight).flip(2, 3).transpose(0, 1), target)
 
     def forward(self, x: Tensor) -> Tensor:
         # Reflecting a doubled picture by one pixel repeats the original's edge.
-        return F.conv_transpose2d(padded(x, 1, "replicate", self.weight.dtype), self.weight, None, 2, 3)
+        x = padded(x, 1, "replicate", self.weight.dtype)
+        return self.conv.activated(F.conv_transpose2d(x, self.weight, None, 2, 3))
 
 
 class ThinConv(nn.Module):
@@ -35,15 +46,14 @@ class ThinConv(nn.Module):
 
     def __init__(self, conv: Conv, target: Target) -> None:
         super().__init__()
-        shifted = [F.pad(conv.weight, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)]
-        self.weight = prepared(torch.stack(shifted, 1).flatten(0, 1), target)
-        self.conv = conv
+        square = side_by_side([side_by_side([conv.weight] * 2)] * 2, axis=-2)
+        self.conv, self.weight = conv, prepared(square.movedim(2, 0).flatten(0, 2), target)
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[2] % 2 or x.shape[3] % 2:
             return self.conv(x)
         x = padded(x, self.conv.kernel_size[0] // 2, "reflect", self.weight.dtype)
-        return F.pixel_shuffle(F.conv2d(x, self.weight, None, 2), 2)
+        return self.conv.activated(F.pixel_shuffle(F.conv2d(x, self.weight, None, 2), 2))
 
 
 class BorderedResiduals(nn.Module):

@@ -3,8 +3,11 @@
 import os
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
+from functools import cache
+from typing import Any
 
 import torch
 
@@ -25,6 +28,17 @@ class Target:
         x86 = platform.machine().lower() in ("x86_64", "amd64") and torch.backends.mkldnn.is_available()
         usable = self.backend == "tuned" and self.dtype != torch.float16
         return x86 and usable and self.device.type == "cpu"
+
+    @property
+    def triton(self) -> bool:
+        """Whether to use Triton kernels."""
+        return self.dtype == torch.float16 and kernels_run_on(self.device)
+
+    @property
+    def processors(self) -> int:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_properties(self.device).multi_processor_count
+        return torch.get_num_threads()
 
 
 def pick_device(name: str) -> torch.device:
@@ -56,8 +70,34 @@ def pick_dtype(device: torch.device, safe: tuple[Precision, ...]) -> torch.dtype
 
 def pick_backend(device: torch.device, wanted: Backend) -> Backend:
     """The wanted backend where it can run, and otherwise `tuned`."""
-    triton = find_spec("triton") is not None
-    if wanted == "triton":
-        hopper = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (9, 0)
-        return wanted if triton and (hopper or os.environ.get("TRITON_INTERPRET") == "1") else "tuned"
-    return "tuned" if wanted == "compiled" and device.type == "cuda" and not triton else wanted
+    return "tuned" if wanted == "compiled" and device.type == "cuda" and not _triton_works() else wanted
+
+
+def kernels_run_on(device: torch.device) -> bool:
+    """vmmkit's kernels are laid out for Hopper's shared memory, and were verified there."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) == (9, 0) and _triton_works()
+
+
+@cache
+def _triton_works() -> bool:
+    """Besides its package, Triton needs a C compiler and Python's headers."""
+    try:
+        from triton.runtime import driver
+
+        return driver.active.get_current_target() is not None
+    except Exception:
+        return False
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """By default cuDNN rounds the inputs of float32 convolutions to 11 bits, which deep samples do not survive."""
+    cudnn: Any = torch.backends.cudnn
+    if cudnn.conv.fp32_precision != "tf32":
+        yield
+        return
+    cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = True

@@ -1,86 +1,176 @@
-"""Reflection padding, convolution, ReLU and the residual add as one Triton kernel."""
+"""Padding, doubling, convolution, ReLU and the residual add as one Triton kernel.
+
+With so few channels a convolution waits for memory. So a program keeps all the weights on the chip and walks down
+the picture, and each row that it loads is added to every output row that needs it.
+"""
+
+import math
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 import triton
 import triton.language as tl
 from torch import Tensor, nn
 
-from vmmkit.layers import Conv, Residuals
+from vmmkit.layers import Conv, UpConv
+from vmmkit.tuning.convolutions import folded, side_by_side
 from vmmkit.tuning.target import Target
 
-PIXELS = 128  # per program
+
+class Tiling(NamedTuple):
+    group: int  # output pixels in one row of the matrix product
+    chunk: int  # inputs in one load
+    block: int  # rows of the product
+    crowd: int  # programs that share one processor
+    pipelined: bool  # three input rows wait in shared memory; where they would not fit, one waits in registers
+
+
+# By kernel size, inputs, outputs and enlargement. Each was the fastest of about thirty on an H100.
+TILINGS = {
+    (3, 32, 32, 1): Tiling(1, 32, 128, 2, True),
+    (3, 64, 64, 1): Tiling(1, 64, 64, 2, False),
+    (3, 32, 32, 2): Tiling(2, 32, 64, 3, True),
+    (3, 64, 32, 2): Tiling(2, 64, 128, 1, True),
+    (7, 32, 32, 1): Tiling(1, 32, 128, 1, False),
+    (7, 3, 16, 1): Tiling(2, 32, 64, 3, False),
+    (7, 32, 3, 1): Tiling(2, 64, 64, 2, True),
+}
+Blocks = tuple[tl.tensor, ...]
 
 
 @triton.jit
-def _reflect(index: tl.tensor, size: tl.tensor) -> tl.tensor:
-    return size - 1 - tl.abs(size - 1 - tl.abs(index))
+def _inside(index: tl.tensor, size: tl.tensor, UP: tl.constexpr) -> tl.tensor:
+    """Reflection. For a doubled picture, reflecting by one pixel repeats the original's edge."""
+    if UP == 1:
+        index = tl.maximum(index, -index)
+        index = tl.minimum(index, 2 * size - 2 - index)
+    return tl.minimum(tl.maximum(index, 0), size - 1)
 
 
 @triton.jit
+def _row(read: "Blocks", offset: tl.tensor) -> "Blocks":
+    values = ()  # type: Blocks
+    for chunk in tl.static_range(len(read)):
+        values += (tl.load(read[chunk] + offset),)
+    return values
+
+
+@triton.jit(do_not_specialize=["batch", "height", "width"])
 def conv_kernel(
     source: tl.tensor,  # N×H×W×INPUTS
-    weight: tl.tensor,  # KERNEL×KERNEL×INPUTS×OUTPUTS
+    weight: tl.tensor,  # UP×TAPS×CHUNKS×CHUNK×GROUP×OUTPUTS
     residual: tl.tensor,
-    result: tl.tensor,
-    pixels: tl.tensor,
+    result: tl.tensor,  # N×(UP·H)×(UP·W)×OUTPUTS
+    batch: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
+    floor: tl.tensor,  # 0 for a ReLU
+    ADD: tl.constexpr,
     INPUTS: tl.constexpr,
     OUTPUTS: tl.constexpr,
-    KERNEL: tl.constexpr,
-    RELU: tl.constexpr,
-    ADD: tl.constexpr,
-    PIXELS: tl.constexpr,
-    CHANNELS: tl.constexpr,
+    UP: tl.constexpr,
+    TAPS: tl.constexpr,
+    GROUP: tl.constexpr,
+    CHUNKS: tl.constexpr,
+    CHUNK: tl.constexpr,
+    BLOCK: tl.constexpr,
+    PIPELINED: tl.constexpr,
 ) -> None:
-    pixel = tl.program_id(0) * PIXELS + tl.arange(0, PIXELS)
-    inside = (pixel < pixels)[:, None]
-    pixel = tl.minimum(pixel, pixels - 1)
-    x, y = pixel % width, pixel // width % height
-    frame_start = pixel - y * width - x
-    outputs = tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS)
+    N: tl.constexpr = GROUP * OUTPUTS
+    ahead: tl.constexpr = (TAPS - 1) // 2
+    k, n, parity = tl.arange(0, CHUNK), tl.arange(0, N), tl.program_id(1)
+    taps = ()  # type: Blocks
+    for part in tl.static_range(TAPS * CHUNKS):
+        taps += (tl.load(weight + ((parity * TAPS * CHUNKS + part) * CHUNK + k[:, None]) * N + n),)
 
-    total = tl.zeros((PIXELS, CHANNELS), tl.float32)
-    for step in range(KERNEL * KERNEL * (INPUTS // CHANNELS)):
-        tap = step // (INPUTS // CHANNELS)
-        inputs = step % (INPUTS // CHANNELS) * CHANNELS + tl.arange(0, CHANNELS)
-        row = _reflect(y + tap // KERNEL - KERNEL // 2, height)
-        column = _reflect(x + tap % KERNEL - KERNEL // 2, width)
-        neighbour = (frame_start + row * width + column).to(tl.int64)
-        values = tl.load(source + neighbour[:, None] * INPUTS + inputs[None, :])
-        taps = tl.load(weight + (tap * INPUTS + inputs[:, None]) * OUTPUTS + outputs[None, :])
-        total = tl.dot(values, taps, total)
+    # The frames stand side by side and are cut into strips. Each program takes an equal share of the strips' rows.
+    groups = tl.cdiv(UP * width, GROUP)
+    rows = tl.cdiv(batch * groups, BLOCK) * height
+    share = tl.cdiv(rows, tl.num_programs(0))
+    start = tl.program_id(0) * share
+    stop = tl.minimum(start + share, rows)
+    for strip in tl.range(start // height, tl.cdiv(stop, height), disable_licm=True):
+        top, bottom = tl.maximum(start - strip * height, 0), tl.minimum(stop - strip * height, height)
+        group = strip * BLOCK + tl.arange(0, BLOCK)[:, None]
+        frame, x = tl.minimum(group // groups, batch - 1).to(tl.int64), group % groups * GROUP
+        wanted = (group < batch * groups) & (x + n // OUTPUTS < UP * width)
+        written = (frame * UP * height * UP * width + x) * OUTPUTS + n
+        read = ()  # type: Blocks
+        for chunk in tl.static_range(CHUNKS):
+            column = _inside(x // UP - TAPS // 2 + (chunk * CHUNK + k) // INPUTS, width, UP)
+            read += (source + (frame * height * width + column) * INPUTS + k % INPUTS,)
 
-    at = pixel.to(tl.int64)[:, None] * OUTPUTS + outputs[None, :]
-    if RELU:
-        total = tl.maximum(total, 0.0, propagate_nan=tl.PropagateNan.ALL)
-    if ADD:
-        total += tl.load(residual + at)
-    tl.store(result + at, total.to(result.dtype.element_ty), inside)
+        sums = (tl.zeros((BLOCK, N), tl.float32),) * TAPS  # of unfinished output rows, the newest first
+        if not PIPELINED:
+            coming = _row(read, _inside(top - TAPS + 1 + ahead + parity, height, UP) * width * INPUTS)
+        for y in tl.range(top - TAPS + 1, bottom, disable_licm=True):  # hoisted addresses would fill the registers
+            at, kept = written + (UP * y + parity) * UP * width * OUTPUTS, wanted & (y >= top)
+            values = _row(read, _inside(y + ahead + parity, height, UP) * width * INPUTS) if PIPELINED else coming
+            if ADD:
+                before = tl.load(residual + at, kept)
+            if not PIPELINED:
+                coming = _row(read, _inside(y + 1 + ahead + parity, height, UP) * width * INPUTS)
+            grown = ()  # type: Blocks
+            for tap in tl.static_range(TAPS):
+                total = sums[tap]
+                for chunk in tl.static_range(CHUNKS):
+                    total = tl.dot(values[chunk], taps[tap * CHUNKS + chunk], total)
+                grown += (total,)
+            finished = tl.maximum(grown[-1], floor, propagate_nan=tl.PropagateNan.ALL).to(result.dtype.element_ty)
+            if ADD:
+                finished += before
+            tl.store(result + at, finished, kept)
+            sums = (tl.zeros((BLOCK, N), tl.float32),) + grown[:-1]  # noqa: RUF005 (Triton has no unpacking)
+
+
+def as_kernels(module: nn.Module, target: Target) -> nn.Module | None:
+    """None for sizes that have no tiling. Wide layers are among them, because cuDNN does those well."""
+    if all(geometry(conv) in TILINGS for conv in module.modules() if isinstance(conv, Conv)):
+        return TritonConv(module, target) if isinstance(module, Conv) else TritonResiduals(module, target)
+    return None
+
+
+def geometry(conv: Conv) -> tuple[int, int, int, int]:
+    return conv.kernel_size[0], conv.in_channels, conv.out_channels, 2 if isinstance(conv, UpConv) else 1
 
 
 class TritonConv(nn.Module):
     def __init__(self, conv: Conv, target: Target) -> None:
         super().__init__()
-        self.weight = conv.weight.detach().to(target.dtype).permute(2, 3, 1, 0).contiguous()
+        _, inputs, self.outputs, self.up = geometry(conv)
+        self.group, self.chunk, self.block, crowd, self.pipelined = TILINGS[geometry(conv)]
+        self.programs, self.floor = max(1, crowd * target.processors // self.up), 0.0 if conv.relu else -math.inf
+        self.inputs, self.stored = triton.next_power_of_2(inputs), triton.next_power_of_2(self.outputs)
+        weight = F.pad(conv.weight.detach(), (0, 0, 0, 0, 0, self.inputs - inputs, 0, self.stored - self.outputs))
+        if self.up == 1:
+            parities = [side_by_side([weight] * self.group)]
+        else:
+            parities = [side_by_side([folded(weight)[..., y::2, x::2] for x in (0, 1)]) for y in (0, 1)]
+        matrices = torch.stack(parities).permute(0, 4, 5, 3, 1, 2).flatten(2, 3).flatten(3)
+        self.weight = F.pad(matrices, (0, 0, 0, -matrices.shape[2] % self.chunk)).to(target.dtype).contiguous()
 
-    def forward(self, x: Tensor, relu: bool = False, residual: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
         """`residual` must be channels-last."""
-        kernel, _, inputs, outputs = self.weight.shape
-        source = x.to(self.weight.dtype).permute(0, 2, 3, 1).contiguous()
-        batch, height, width, _ = source.shape
-        result = source.new_empty(batch, height, width, outputs)
-        channels = 32 if inputs % 64 or outputs % 64 else 64
-        pixels = batch * height * width
-        conv_kernel[triton.cdiv(pixels, PIXELS), outputs // channels](
-            *(source, self.weight, result if residual is None else residual, result, pixels, height, width),
-            *(inputs, outputs, kernel, relu, residual is not None, PIXELS, channels),
+        source = x.to(self.weight.dtype, memory_format=torch.channels_last).permute(0, 2, 3, 1)
+        batch, height, width, inputs = source.shape
+        source = (F.pad(source, (0, self.inputs - inputs)) if inputs < self.inputs else source).contiguous()
+        result = source.new_empty(batch, self.up * height, self.up * width, self.stored)
+        _, taps, window, _ = self.weight.shape
+        conv_kernel[self.programs, self.up](
+            *(source, self.weight, source if residual is None else residual, result),
+            *(batch, height, width, self.floor, residual is not None),
+            *(self.inputs, self.stored, self.up, taps, self.group, window // self.chunk, self.chunk),
+            BLOCK=self.block,
+            PIPELINED=self.pipelined,
+            num_warps=self.block // 16,
+            num_stages=3 if self.pipelined else 1,
         )
-        return result.permute(0, 3, 1, 2)
+        return result.permute(0, 3, 1, 2)[:, : self.outputs]
 
 
 class TritonResiduals(nn.Module):
-    def __init__(self, blocks: Residuals, target: Target) -> None:
+    def __init__(self, blocks: nn.Module, target: Target) -> None:
         super().__init__()
         self.dtype = target.dtype
         self.convs = [TritonConv(conv, target) for conv in blocks.modules() if isinstance(conv, Conv)]
@@ -88,5 +178,5 @@ class TritonResiduals(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype).contiguous(memory_format=torch.channels_last)
         for first, second in zip(self.convs[::2], self.convs[1::2]):
-            x = second(first(x, relu=True), residual=x)
+            x = second(first(x), residual=x)
         return x
