@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 import pytest
+import timm.optim
 import torch
 import torch.nn.functional as F
 
@@ -16,6 +17,7 @@ import vmmkit
 from helpers import as_bytes, moving, psnr, read_folder, texture, write_folder
 from vmmkit.plugin import Scenes
 from vmmkit.plugin.compose import compose, find_recipe
+from vmmkit.training.muon import Muon
 from vmmkit.training.scenes import render
 from vmmkit.training.textures import mosaic
 from vmmkit.weights import Checkpoint
@@ -119,6 +121,33 @@ def test_the_authors_data_set(ok, refused, slots):
     assert "line 2" in refused(*command, "-o", "w")
     Path("data/train_mf.txt").write_text("2\n" * 9)
     assert "000008.png is missing" in refused(*command, "-o", "w")
+
+
+def test_stbvmm_starts_as_a_pass_through_and_keeps_the_amplified_difference_out_of_its_skip(ok):
+    ok("train", "--arch", "stbvmm", *SMALL, "--steps", 2, "-o", "w")
+    model, frames = Checkpoint.read(Path("w")).build(), torch.from_numpy(moving(2, 64, 64)).permute(0, 3, 1, 2) / 255
+    with torch.no_grad():
+        before, now = model.encode(frames).shape.split(1)
+        skipped = [
+            model.decoder.reconstruction(model.manipulator(now, now - before, torch.tensor(a))) for a in (1, 100)
+        ]
+    assert torch.allclose(*skipped, atol=1e-5)
+    assert psnr((skipped[0] + 1) / 2, frames[1:], 1) > 30
+
+
+def test_muon_in_stacks_is_timm_s():
+    ours = [torch.randn(shape, requires_grad=True) for shape in [(24, 8), (8, 4, 3, 3), (24, 8)]]
+    theirs, start = [x.detach().clone().requires_grad_() for x in ours], [x.detach().clone() for x in ours]
+    optimizers = (
+        Muon([{"params": ours, "lr": 0.1, "weight_decay": 0.2}]),
+        timm.optim.Muon(theirs, 0.1, 0.2, nesterov=True, ns_coefficients="original", adjust_lr_fn="original"),
+    )
+    for _ in range(3):
+        for a, b in zip(ours, theirs):
+            a.grad, b.grad = (gradient := torch.randn_like(a)), gradient.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert all((a - b).norm() < 0.03 * (b - before).norm() for a, b, before in zip(ours, theirs, start))
 
 
 def test_the_user_s_photographs_are_used():

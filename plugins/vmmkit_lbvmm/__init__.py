@@ -23,6 +23,7 @@ FAST = Recipe(
     scenes=Scenes(motion=36, excessive=0.1),
     groups=[Group(match=r"stem|decoder\.out", rate=1.5e-4), Group(optimizer="muon", rate=0.005, decay=0.02)],
     average=0.995,
+    compiled=["vmmkit.layers:Residual"],
 )
 
 

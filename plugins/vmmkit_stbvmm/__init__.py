@@ -31,16 +31,18 @@ FAST = Recipe(
     steps=60_000,
     batch=32,
     scenes=Scenes(size=192, motion=36, excessive=0.2),
-    losses={f"{LOSSES}:l1": 1.0, f"{LOSSES}:chroma": 1.0},
+    losses={f"{LOSSES}:log_mse": 1.0, f"{LOSSES}:chroma": 8.0},
     groups=[
-        Group(match="shallow|reconstruction", rate=3e-5),
-        Group(match="bias_table", rate=1e-3),
+        Group(match="shallow|reconstruction", rate=1e-4),
+        Group(match="bias_table", rate=2e-3),
         Group(match=r"(deep|mmtb)\.conv", optimizer="muon", rate=1e-3, decay=0.05),
         Group(match="manipulator", optimizer="muon", rate=2e-3, decay=0.05),
-        Group(optimizer="muon", rate=4e-3, decay=0.25),
-        Group(rate=5e-4, decay=0.1),
+        Group(match=r"\.conv\.", optimizer="muon", rate=2e-3, decay=0.3),  # each multiplies the whole stream
+        Group(optimizer="muon", rate=4e-3, decay=0.1),
+        Group(rate=1e-3, decay=0.01),
     ],
     average=0.995,
+    compiled=["timm.models.swin_transformer:SwinTransformerBlock"],
     initializer="vmmkit_stbvmm.training:as_pass_through",
 )
 FINETUNE = FAST.model_copy(

@@ -5,12 +5,13 @@ from typing import Any
 import torch
 from timm.layers import DropPath, trunc_normal_
 from timm.models.swin_transformer import SwinTransformerBlock, WindowAttention
-from torch import nn
+from torch import Tensor, nn
 
 from vmmkit.layers import block_basis
 from vmmkit_stbvmm.model import WINDOW, Stack
 
 STOCHASTIC_DEPTH = 0.1  # of the last layer
+ANCHOR = 48  # about ten times the norm of a textured patch
 
 
 @torch.no_grad()
@@ -39,6 +40,7 @@ def as_pass_through(model: Any) -> None:
             _look_at_neighbours(module.relative_position_bias_table)
     if model.encoder.shallow.out_channels == model.decoder.reconstruction[0].in_channels == 192:
         _embed_as_dct(model)
+        _anchor_norms(model)
 
 
 def _look_at_neighbours(table: nn.Parameter) -> None:
@@ -53,19 +55,50 @@ def _embed_as_dct(model: Any) -> None:
     """The embedding is a whitened DCT and the reconstruction its inverse. Fine chroma makes room for motion."""
     encoder, (up, last) = model.encoder, model.decoder.reconstruction
     frequency = torch.hypot(*torch.meshgrid(*[torch.arange(8.0)] * 2, indexing="ij")).flatten().repeat(3)
-    kept = (torch.arange(192) < 64) | (frequency < 4.1)
-    basis, scale = ((block_basis() * kept[:, None]).view(192, 3, 8, 8), (0.3 + 1.1 * frequency).view(-1, 1, 1, 1))
-    encoder.shallow.weight.copy_(basis * scale)
-    encoder.shallow.bias.copy_((basis * scale * encoder.mean).sum((1, 2, 3)) + 0.05 * torch.randn(192) * ~kept)
-    up.weight.normal_(std=0.005)[:, :3] = basis / scale
+    kept = ((torch.arange(192) < 64) | (frequency < 4.1)).nonzero()[:, 0]
+    kept = kept[frequency[kept].argsort(stable=True)]
+    basis, scale = block_basis()[kept].view(-1, 3, 8, 8), (0.3 + 1.1 * frequency[kept]).view(-1, 1, 1, 1)
+    picture, motion = slice(len(kept)), slice(len(kept), None)
+    encoder.shallow.weight.zero_()[picture] = basis * scale
+    encoder.shallow.bias.normal_(std=0.05)[picture] = (basis * scale * encoder.mean).sum((1, 2, 3))
+    up.weight.normal_(std=0.005)[picture, :3] = basis / scale
     nn.init.dirac_(last.weight)
     up.bias.zero_(), last.bias.zero_()
 
-    # The manipulator passes the amplified difference of the lowest frequencies on in the free channels.
-    free = (~kept).nonzero()[:, 0]
-    used = frequency.masked_fill(~kept, torch.inf).argsort()[: len(free)]
-    g, h = model.manipulator.g.weight.mul_(0.05), model.manipulator.h.weight.mul_(0.1)
+    # The manipulator passes on the amplified difference of the lowest frequencies.
+    g, h = model.manipulator.g.weight.mul_(0.05), model.manipulator.h.weight.mul_(0.05)
+    lowest = torch.arange(192 - len(kept))
     for sign, first in ((1, 0), (-1, 96)):
-        rows = first + torch.arange(len(used))
-        g[rows, used, 3, 3] = sign
-        h[free, rows, 1, 1] = 0.4 * sign
+        g[first + lowest, lowest, 3, 3] = sign
+        h[len(kept) + lowest, first + lowest, 1, 1] = 0.2 * sign
+    # That difference has no bound. If the long skip could carry it into the picture, it would show as speckle.
+    for weight, rows in ((h, picture), (model.manipulator.blocks[0].conv2.weight, picture), (up.weight, motion)):
+        _hold_at_zero(weight, rows)
+
+
+def _hold_at_zero(weight: Tensor, rows: slice) -> None:
+    def masked(gradient: Tensor) -> Tensor:
+        gradient = gradient.clone()
+        gradient[rows].zero_()
+        return gradient
+
+    weight[rows] = 0
+    weight.register_hook(masked)
+
+
+def _anchor_norms(model: Any) -> None:
+    """A large constant in two free channels sets each token's norm, so LayerNorms are nearly linear.
+
+    Otherwise they divide every patch by its own contrast, which moving a picture would have to undo.
+    """
+    anchor = ANCHOR * torch.tensor([1, -1]) / 2**0.5
+    model.encoder.shallow.bias[-2:] = anchor
+    model.manipulator.h.weight[-2:] = 0
+    for stack in (model.encoder.deep, model.decoder.mmtb):
+        for module in stack.blocks.modules():
+            if isinstance(module, nn.LayerNorm):
+                module.weight.fill_(3.5)[-2:] = 0
+            elif isinstance(module, nn.Conv2d):
+                module.weight[:, -2:] = 0
+        stack.norm_in.weight.fill_(10)[-2:] = stack.norm_out.weight[-2:] = 0
+        stack.norm_in.bias[-2:] = anchor

@@ -46,4 +46,5 @@ class Recipe(Options):
     clip: float | None = Field(1.0, gt=0)  # the gradient's norm
     average: Share = 0.99  # the decay of the moving average that is saved; 0 saves the weights as they are
     mixed_precision: bool = True  # float16 on CUDA, in the slots that declare it safe
+    compiled: tuple[ImportPath, ...] = ()  # on CUDA, compile modules of these classes and replay each step as a graph
     initializer: ImportPath | None = None  # called with the new model, before --init's weights go in

@@ -25,9 +25,11 @@ def film(clean: Tensor, dice: Dice, scenes: Scenes) -> tuple[Tensor, Tensor, Ten
 
     strength = 0.3 / 255 * 18 ** dice.uniform()
     pair = clean[:2] + _noise(clean[:2], dice, colour) * strength
-    for index in _some(len(colour), scenes.blocky):
-        pair[:, index] = _blocky(pair[:, index])
-    for index in _some(len(colour), scenes.h264):
+    # Scenes are drawn independently, so the first few and the last few are as good as any.
+    blocky, h264 = (int((torch.rand(len(colour)) < share).sum()) for share in (scenes.blocky, scenes.h264))
+    if blocky:
+        pair[:, :blocky] = _blocky(pair[:, :blocky], Dice(pair.device, blocky, 1, 1, 1))
+    for index in range(-h264, 0):
         pair[:, index] = _h264(clean[0, index], clean[1, index], strength[index].clamp(max=2 / 255))
     a, b = (pair * 255).round_().clamp_(0, 255) / 255
     return a, b, clean[2].clamp(0, 1)
@@ -45,21 +47,17 @@ def _noise(pair: Tensor, dice: Dice, colour: Tensor) -> Tensor:
     return noise[:, :, :1].lerp(noise, colour * dice.uniform(0, 1.5).clamp(max=1)) * (0.5 + pair).sqrt_()
 
 
-def _some(count: int, share: float) -> list[int]:
-    return (torch.rand(count) < share).nonzero().flatten().tolist()
-
-
-def _blocky(pair: Tensor) -> Tensor:
+def _blocky(pair: Tensor, dice: Dice) -> Tensor:
     """A is a key frame, and B is one too or is predicted from A."""
-    basis, step = block_basis().to(pair.device), 2 * 7 ** torch.rand(()).item() / 255
+    basis, step = block_basis().to(pair.device, non_blocking=True), 2 * 7 ** dice.uniform() / 255
 
     def quantised(x: Tensor) -> Tensor:
         return x.sign() * (x.abs() / step + 0.35).floor() * step
 
-    a, b = F.pixel_unshuffle(pair - 0.5, 8).movedim(1, -1) @ basis.T
+    a, b = F.pixel_unshuffle(pair - 0.5, 8).movedim(2, -1) @ basis.T
     a = quantised(a)
-    predicted = a * (torch.rand(()).item() < 0.6)
-    return F.pixel_shuffle((torch.stack([a, predicted + quantised(b - predicted)]) @ basis).movedim(-1, 1), 8) + 0.5
+    predicted = a * dice.chance(0.6)
+    return F.pixel_shuffle((torch.stack([a, predicted + quantised(b - predicted)]) @ basis).movedim(-1, 2), 8) + 0.5
 
 
 def _h264(a: Tensor, b: Tensor, noise: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from timm.optim import Muon
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
@@ -14,8 +13,9 @@ from vmmkit.errors import VmmkitError, explained
 from vmmkit.model import Model
 from vmmkit.plugin import Recipe
 from vmmkit.training.losses import Step
+from vmmkit.training.muon import Muon
 from vmmkit.training.samples import Samples
-from vmmkit.tuning.target import pick_dtype
+from vmmkit.tuning.target import pick_backend, pick_dtype
 
 WARM_UP, COOL_DOWN = 0.02, 0.8  # shares of the run
 
@@ -27,45 +27,59 @@ class Objective(nn.Module):
         with explained("the recipe names a loss that cannot be imported", ImportError, AttributeError):
             self.losses = [(resolve_name(name), weight) for name, weight in losses.items()]
 
-    def forward(self, samples: Samples) -> Tensor:
-        step = Step(self.model, samples)
+    def forward(self, *samples: Tensor) -> Tensor:
+        step = Step(self.model, Samples(*samples))
         return torch.stack([weight * loss(step) for loss, weight in self.losses]).sum()
 
 
 class Learner:
     def __init__(self, model: Model, recipe: Recipe, device: torch.device, distributed: bool) -> None:
-        self.recipe = recipe
+        self.recipe, self.device, self.distributed = recipe, device, distributed
         self.model = model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         model.device_type = device.type
         self.optimizers = _optimizers(model, recipe)
-        self.objective: nn.Module = Objective(model, recipe.losses)
-        if distributed:
-            self.objective = DistributedDataParallel(self.objective, static_graph=True)
         self.average = deepcopy(model).eval().requires_grad_(False)
+        self.averaged, self.parameters = list(self.average.parameters()), list(model.parameters())
+        self.buffers = list(zip(self.average.buffers(), model.buffers()))
         if recipe.mixed_precision and device.type == "cuda":
             model.precisions = {kind: pick_dtype(device, spec.precisions) for kind, spec in model.specs.items()}
         self.scaler = torch.GradScaler(device.type, enabled=torch.float16 in model.precisions.values())
+        self.objective: Any = Objective(model, recipe.losses)
+
+    def prepare(self, samples: Samples) -> None:
+        """Compile and record what the recipe asks for, and join the other processes."""
+        if self.recipe.compiled and self.device.type == "cuda":
+            kinds = tuple(map(resolve_name, self.recipe.compiled))
+            for module in self.model.modules():
+                if isinstance(module, kinds) and pick_backend(self.device, "compiled") == "compiled":
+                    module.compile(dynamic=False)
+            torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)  # recording has its own stream
+            torch.cuda.make_graphed_callables(self.objective, _tensors(samples), allow_unused_input=True)
+        if self.distributed:
+            self.objective = DistributedDataParallel(self.objective, static_graph=True)
 
     def learn(self, samples: Samples, step: int, progress: float) -> Tensor:
-        """One update. Returns the loss."""
-        ramp = min((progress + 1e-3) / WARM_UP, 1, (1 - progress) / COOL_DOWN)
-        loss = self.objective(samples)
-        self.model.zero_grad()
+        """One update, which never waits for a GPU. Returns the loss."""
+        loss = self.objective(*_tensors(samples))
         self.scaler.scale(loss).backward()
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
+        self.scaler.update()
         if self.recipe.clip:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+            nn.utils.clip_grad_norm_(self.parameters, self.recipe.clip)
+        if self.scaler.is_enabled():  # an overflow loses its gradients; asking whether to skip the step would wait
+            for gradient in (parameter.grad for parameter in self.parameters if parameter.grad is not None):
+                gradient.nan_to_num_(0, 0, 0)
+        ramp = min((progress + 1e-3) / WARM_UP, 1, (1 - progress) / COOL_DOWN)
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = group["rate"] * (ramp if self.recipe.schedule == "trapezoid" else 1)
-            self.scaler.step(optimizer)
-        self.scaler.update()
-        decay = min(self.recipe.average, step / (step + 10))
-        get_ema_multi_avg_fn(decay)(list(self.average.parameters()), list(self.model.parameters()), None)
-        for kept, current in zip(self.average.buffers(), self.model.buffers()):
+            optimizer.step()
+            optimizer.zero_grad()
+        get_ema_multi_avg_fn(min(self.recipe.average, step / (step + 10)))(self.averaged, self.parameters, None)
+        for kept, current in self.buffers:
             kept.copy_(current)
-        return loss.detach()
+        return loss.detach().clone()
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [part.state_dict() for part in self._parts()]
@@ -76,6 +90,10 @@ class Learner:
 
     def _parts(self) -> list[Any]:
         return [self.model, self.average, self.scaler, *self.optimizers]
+
+
+def _tensors(samples: Samples) -> tuple[Tensor, ...]:
+    return tuple(x for x in samples if x is not None)
 
 
 def _optimizers(model: Model, recipe: Recipe) -> list[torch.optim.Optimizer]:
@@ -93,16 +111,16 @@ def _optimizers(model: Model, recipe: Recipe) -> list[torch.optim.Optimizer]:
 
     def groups(optimizer: str) -> list[dict[str, Any]]:
         return [
-            {"params": parameters, "rate": group.rate, "weight_decay": group.decay, "use_muon": True}
+            {"params": parameters, "rate": group.rate, "weight_decay": group.decay}
             for group, parameters in zip(recipe.groups, members)
             if parameters and group.optimizer == optimizer
         ]
 
     made: list[torch.optim.Optimizer] = []
     if groups("muon"):
-        made.append(Muon(groups("muon"), nesterov=True, adjust_lr_fn="original"))
+        made.append(Muon(groups("muon")))
     if groups("adam"):
-        made.append(torch.optim.AdamW(groups("adam"), betas=recipe.betas))
+        made.append(torch.optim.AdamW(groups("adam"), betas=recipe.betas, fused=True))
     if not made:
         raise VmmkitError("this architecture has nothing to learn")
     return made

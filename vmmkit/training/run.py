@@ -106,6 +106,7 @@ class Run:
     def loop(self) -> None:
         if not self.history:
             self._report(0, 0.0, math.nan)
+        self.learner.prepare(self.data.samples(0, 0))  # before the clock starts, or it would use up the warm-up
         step, losses = self.history[-1]["step"], []
         began = time.monotonic() - self.history[-1]["seconds"]
         reported = progress = self._progress(step, self.history[-1]["seconds"])
