@@ -22,7 +22,10 @@ from vmmkit.weights.resolve import trained_model
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 device = torch.device(DEVICE)
-needs_kernels = pytest.mark.skipif(DEVICE == "cuda" and not kernels_run_on(device), reason="needs a Hopper GPU")
+needs_kernels = pytest.mark.skipif(
+    not kernels_run_on(device) if DEVICE == "cuda" else torch.__version__ < "2.12",
+    reason="needs a Hopper GPU, or an interpreter newer than Triton 3.6's, whose loops fail with today's NumPy",
+)
 needs_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
 
 

@@ -52,7 +52,8 @@ def _faster(module: nn.Module, target: Target) -> nn.Module | None:
         from vmmkit.tuning.triton_conv import as_kernels
 
         if kernels := as_kernels(module, target):
-            return kernels
+            # Only what lies between the kernels gains from being compiled.
+            return torch.compiler.disable(kernels) if target.backend == "compiled" else kernels
     if type(module) is Residuals:
         return BorderedResiduals(module, target)
     if type(module) is UpConv:
