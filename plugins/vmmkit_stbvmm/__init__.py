@@ -49,6 +49,8 @@ FINETUNE = FAST.model_copy(
     update={
         "steps": 2000,
         "scenes": Scenes(size=128, motion=36, excessive=0.4),
+        "losses": {f"{LOSSES}:l1": 1.0, f"{LOSSES}:chroma": 1.0},
+        "initializer": None,
         "groups": (Group(match="encoder", rate=0), Group(rate=2e-5)),
     }
 )

@@ -52,7 +52,7 @@ class Stack(nn.Module):
     def __init__(self, options: StackOptions) -> None:
         super().__init__()
         self.norm_in = nn.LayerNorm(options.dim)
-        self.blocks: nn.Module = nn.Sequential(*(RSTB(options.dim, options.heads, depth) for depth in options.depths))
+        self.blocks = nn.Sequential(*(RSTB(options.dim, options.heads, depth) for depth in options.depths))
         self.norm_out = nn.LayerNorm(options.dim)
         self.conv = TokenConv(options.dim)
         # Each layer sees half a window further than the one before, and each convolution one token.
