@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vmmkit.engine.stabilize import Stabilizer
 from vmmkit.errors import VmmkitError
-from vmmkit.settings import Box, Settings
+from vmmkit.settings import Settings
 from vmmkit.video.colour import subsampling, to_rgb
 from vmmkit.video.footage import Footage
 from vmmkit.video.stills import read_mask
@@ -21,9 +21,8 @@ CHROMA_STEP = 4  # the coarsest subsampling
 class Framing:
     def __init__(self, footage: Footage, settings: Settings, device: torch.device) -> None:
         self.pixels, self.device = footage.clip.pixels, device
-        width, height = footage.clip.width, footage.clip.height
-        self.whole = Box(0, 0, width, height)
-        self.roi = settings.roi.check(width, height) if settings.roi else self.whole
+        self.whole = footage.whole
+        self.roi = settings.roi.check(self.whole.width, self.whole.height) if settings.roi else self.whole
         self.size = self.roi.height, self.roi.width
         if settings.scale != 1:
             rows, columns = (2 * max(1, round(side * settings.scale / 2)) for side in self.size)

@@ -40,7 +40,7 @@ class Stabilizer:
 
 def camera_motion(footage: Footage, plane: np.ndarray) -> float:
     """How many pixels the picture as a whole has moved since the first frame, or 0 where there is no telling."""
-    whole = Box(0, 0, footage.clip.width, footage.clip.height)
+    whole = footage.whole
     try:
         shake = Shake(first_grey(footage), whole.check(whole.width, whole.height))
     except VmmkitError:

@@ -11,8 +11,8 @@ from vmmkit.model import Model
 
 GIB = 2**30
 MAX_BATCH = 16
-# A larger batch saves overhead, until a CPU waits for memory or a GPU has enough to do.
-CPU_BATCH_BYTES, BATCH_PIXELS = GIB // 4, 9_000_000
+CPU_BATCH_BYTES = GIB // 4  # a larger batch saves overhead, until a CPU waits for memory
+BATCH_PIXELS = 9_000_000  # converted or filtered at once; also enough to keep a GPU busy
 BUDGETS = {"cpu": GIB, "cuda": 2 * GIB, "mps": GIB}
 Window = tuple[slice, slice]
 

@@ -39,7 +39,7 @@ class Cells:
         self, footage: Footage, area: Box | None = None, advance: Callable[[float], None] = lambda _: None
     ) -> None:
         self.footage, self.advance = footage, advance
-        self.area = area or Box(0, 0, footage.clip.width, footage.clip.height)
+        self.area = area or footage.whole
         self.size = min(*self.area[2:], max(CELL, round((self.area.width * self.area.height / MOST_CELLS) ** 0.5)))
         self.shape = self.area.height // self.size, self.area.width // self.size
         self.covered = self.box(0, 0, *self.shape)

@@ -23,7 +23,7 @@ class Footage:
     """Frame numbers count from the start of the selection."""
 
     def __init__(self, clip: Clip, selection: Selection) -> None:
-        self.clip = clip
+        self.clip, self.whole = clip, Box(0, 0, clip.width, clip.height)
         self.start, self.stop = selection.frames or (0, None)
         if selection.time:
             self.start, self.stop = _frame_range(clip, *selection.time)
@@ -56,8 +56,9 @@ class Footage:
                 raise VmmkitError(f"{name} needs a clip of {needed:.3g} s, and this one lasts {lasts:.3g} s")
 
     def still_region(self, stabilize: bool | Box) -> Box | None:
-        width, height = self.clip.width, self.clip.height
-        return Box(0, 0, width, height) if stabilize is True else stabilize.check(width, height) if stabilize else None
+        if not stabilize:
+            return None
+        return self.whole if stabilize is True else stabilize.check(self.clip.width, self.clip.height)
 
     def seconds(self, pts: np.ndarray) -> np.ndarray:
         """Real time since the first frame."""
